@@ -25,6 +25,7 @@ from maskgate.jobs.scratch import process_folder
 from maskgate.policy.loader import load_policies
 from maskgate.policy.plan import Policies
 from maskgate.stores.secrets import SecretStore
+from maskgate.values.hashers import Hashers, usable_cores
 
 _SCRATCH = "maskgate-function"
 
@@ -50,14 +51,16 @@ class Runtime:
 
     @contextmanager
     def lake(self, context: LambdaContext) -> Iterator[Lake]:
-        with _scratch_space():
-            yield Lake(
+        with _scratch_space(), Hashers(usable_cores()) as hashers:
+            lake = Lake(
                 self._ports,
                 self.policies,
                 context.invoked_function_arn,
                 lambda: seconds_left(context),
                 secrets=self._secrets,
             )
+            lake.hashers = hashers
+            yield lake
 
 
 @cache

@@ -12,7 +12,7 @@ import pytest
 import typer.main
 from ruamel.yaml import YAML
 
-from maskgate.cli.main import app, run
+from maskgate.cli.main import app_for, run
 from maskgate.policy.json_schema import classes_schema, policy_schema, settings_schema
 from maskgate.policy.loader import load_policies
 
@@ -46,7 +46,7 @@ def test_links_and_paths_lead_somewhere(page):
 
 @each_page
 def test_commands_and_their_options_exist(page):
-    commands = typer.main.get_command(app).commands
+    commands = typer.main.get_command(app_for([])).commands
     for name, rest in re.findall(
         r"(?:^|`)maskgate ([a-z-]+)((?: [^`#\n]*)?)",
         "\n".join(["".join(blocks(page, "sh")), *re.findall(r"`maskgate [^`]*`", page.read_text())]),
@@ -59,7 +59,7 @@ def test_commands_and_their_options_exist(page):
 
 def test_every_command_is_in_the_manual():
     listed = re.findall(r"^\| `maskgate ([a-z-]+)", (ROOT / "docs" / "commands.md").read_text(), re.MULTILINE)
-    assert set(listed) == set(typer.main.get_command(app).commands)
+    assert set(listed) == set(typer.main.get_command(app_for([])).commands)
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/policies.md"])

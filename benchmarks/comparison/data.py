@@ -68,7 +68,7 @@ def write_values(path: Path, rows: int, kind: str) -> None:
         "text": lambda: [f"ACCOUNT-{n * 7919:012}" for n in numbers],
         "phone": lambda: [f"07700 {n:06}" for n in numbers],
         "date": lambda: pa.array([n % 20_000 for n in numbers], pa.date32()),
-        "note": lambda: [notes[n % 10 == 0].format(n) for n in numbers],
+        "note": lambda: [notes[n % 10 == 0].format(n * 7919 + 13) for n in numbers],
     }[kind]()
     pq.write_table(pa.table({"person": numbers, "value": values}), path, row_group_size=_BLOCK_ROWS)
 

@@ -1,6 +1,5 @@
 """`ingest`, `retry` and `sweep`."""
 
-import os
 import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -34,6 +33,7 @@ from maskgate.local.lake import open_lake
 from maskgate.policy.loader import load_policies
 from maskgate.ports import Task
 from maskgate.stores.deliveries import Delivery, Progress, landing_ticket
+from maskgate.values.hashers import usable_cores
 from maskgate.values.wording import counted
 
 WaitOption = Annotated[
@@ -223,7 +223,7 @@ def _worker_lake(policies: Path, lake: Path) -> Lake:
 
 def _useful_workers(files: Sequence[Upload]) -> int:
     size = sum(upload.path.stat().st_size for upload in files)
-    return max(1, min(os.cpu_count() or 1, size // _WORTH_A_PROCESS))
+    return max(1, min(usable_cores(), size // _WORTH_A_PROCESS))
 
 
 def _share(advance: Callable[[float], None], done: int, total: int, share: float) -> None:

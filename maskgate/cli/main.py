@@ -1,59 +1,53 @@
 """The `maskgate` command."""
 
 import traceback
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from maskgate.cli import (
-    audit,
-    backfill,
-    check,
-    demo,
-    doctor,
-    erase,
-    ingest,
-    init,
-    keys,
-    report,
-    reveal,
-    scan,
-    status,
-)
 from maskgate.cli.output import print_json, say, warn
 from maskgate.errors import MaskgateError, UsageError
 
-app = typer.Typer(
-    help="Masks personal data where it enters a data lake. Start with `maskgate demo`.",
-    epilog="Exit codes: 0 done; 1 rejected, findings or nothing matched; 2 wrong usage or policy.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,  # they would print local variables, and so data
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+# Each command's module, in the order of the help. Only the one that is asked for gets imported.
+COMMANDS = {
+    "demo": "demo",
+    "init": "init",
+    "check": "check",
+    "ingest": "ingest",
+    "status": "status",
+    "retry": "ingest",
+    "discard": "ingest",
+    "sweep": "ingest",
+    "backfill": "backfill",
+    "reveal": "reveal",
+    "erase": "erase",
+    "remask": "erase",
+    "scan": "scan",
+    "audit": "audit",
+    "report": "report",
+    "restore-keys": "keys",
+    "doctor": "doctor",
+}
 
-for command in (
-    demo.demo,
-    init.init,
-    check.check,
-    ingest.ingest,
-    status.status,
-    ingest.retry,
-    ingest.discard,
-    ingest.sweep,
-    backfill.backfill,
-    reveal.reveal,
-    erase.erase,
-    erase.remask,
-    scan.scan,
-    audit.audit,
-    report.report,
-    keys.restore_keys,
-    doctor.doctor,
-):
-    app.command(short_help=str(command.__doc__).splitlines()[0])(command)
+
+def app_for(arguments: list[str]) -> typer.Typer:
+    """With the command that they name, or else with all."""
+    app = typer.Typer(
+        callback=_options,
+        help="Masks personal data where it enters a data lake. Start with `maskgate demo`.",
+        epilog="Exit codes: 0 done; 1 rejected, findings or nothing matched; 2 wrong usage or policy.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,  # they would print local variables, and so data
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    for name in arguments[:1] if arguments and arguments[0] in COMMANDS else COMMANDS:
+        command = getattr(import_module(f"maskgate.cli.{COMMANDS[name]}"), name.replace("-", "_"))
+        app.command(short_help=command.__doc__.splitlines()[0])(command)
+    return app
 
 
 def _show_version(wanted: bool) -> None:
@@ -62,17 +56,16 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     pass
 
 
-def run(arguments: list[str]) -> int:
+def run(arguments: list[str], app: typer.Typer | None = None) -> int:
     """Run a command, and return its exit code."""
     try:
-        app(arguments, prog_name="maskgate")
+        (app or app_for(arguments))(arguments, prog_name="maskgate")
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 1
     except MaskgateError as error:

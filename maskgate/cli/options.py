@@ -13,6 +13,7 @@ from maskgate.errors import UsageError
 from maskgate.jobs.lake import Lake
 from maskgate.local import lake as local
 from maskgate.policy.loader import load_policies
+from maskgate.values.hashers import Hashers, usable_cores
 
 DEFAULT_POLICIES = Path("policies")
 DEFAULT_LAKE = Path("lake")
@@ -52,7 +53,9 @@ def opened(policies: Path, lake: Path | None, env: str | None, *, create: bool =
             raise UsageError(
                 f"There is no lake in {folder}. Name it with --lake, or start one with `maskgate ingest`."
             )
-        yield local.open_lake(folder, loaded)
+        target = local.open_lake(folder, loaded)
+        with Hashers(usable_cores()) as target.hashers:
+            yield target
         return
     if lake is not None:
         raise UsageError("Give --lake or --env, not both.")

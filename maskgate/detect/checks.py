@@ -7,8 +7,6 @@ from decimal import Decimal
 from functools import cache
 from importlib import import_module
 from ipaddress import IPv6Address
-from itertools import product
-from string import ascii_uppercase
 
 Check = Callable[[str], bool]
 
@@ -96,10 +94,9 @@ def email(text: str) -> bool:
 @cache
 def iban_shape(gap: str = r"[ \xa0-]?") -> str:
     """Every country of the IBAN registry in its own layout, so that a match never takes in the next word."""
-    registry = import_module("stdnum.numdb").get("iban")
     countries = defaultdict(list)
-    for country in map("".join, product(ascii_uppercase, repeat=2)):
-        fields = re.findall(r"(\d+)!([nac])", registry.info(country)[0][1].get("bban", ""))
+    for _, country, _, properties, _ in import_module("stdnum.numdb").get("iban").prefixes:
+        fields = re.findall(r"(\d+)!([nac])", properties.get("bban", ""))
         if layout := "".join(kind * int(length) for length, kind in fields):
             countries[layout].append(country)
     shapes = (

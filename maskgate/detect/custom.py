@@ -14,7 +14,7 @@ Word = Annotated[str, Field(pattern=r"\w")]
 
 
 class CustomPattern(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     regex: str = Field(description="The identifier's shape, in RE2 syntax. Found anywhere in a value.")
     context: tuple[Word, ...] = Field((), description="If given, one must be beside it or name the column.")

@@ -78,6 +78,7 @@ def start_run(lake: Lake, delivery_id: str, keys: DatasetKeys) -> Run:
         LastingVault(lake.ports.tokens, keys, lake.ports.ledger),
         Vault(MemoryTable(), keys),
         lake.policies.detectors,
+        lake.hashers,
     )
 
 

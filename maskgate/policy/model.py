@@ -17,7 +17,7 @@ Share = Annotated[str, StringConstraints(pattern=r"^\d+(\.\d+)?%$")]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class ColumnSettings(Section):

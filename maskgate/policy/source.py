@@ -9,7 +9,7 @@ Character = Annotated[str, Field(min_length=1, max_length=1)]
 
 
 class SourceOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     prefix: str | None = Field(None, description="The folder in landing; by default the dataset's name.")
     include: tuple[str, ...] = Field(("*",), description="Patterns of the keys below the prefix to take.")
@@ -24,7 +24,7 @@ class SourceOptions(BaseModel):
 
 
 class CsvOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     delimiter: Character | None = Field(None, description="By default, found from the column names.")
     encoding: str = Field("utf-8", description="The text encoding, such as cp1252 or utf-16.")

@@ -1,7 +1,7 @@
 """What a technique is, and what it is handed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Protocol
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from maskgate.crypto import DataKey
 from maskgate.detect import Detectors
+from maskgate.values.hashers import Hashers
 from maskgate.values.outcome import Outcome
 from maskgate.values.types import ValueType
 
@@ -90,6 +91,7 @@ class Run:
     vault: Vault
     scratch_vault: Vault  # forgotten when the delivery ends
     detectors: Detectors
+    hashers: Hashers = field(default_factory=Hashers)
 
 
 class Rows(Protocol):

@@ -2,10 +2,9 @@ from functools import partial
 
 from pydantic import Field
 
-from maskgate.crypto import derive, hmac_each
+from maskgate.crypto import derive
 from maskgate.techniques.base import Example, Name, Run, Target, Transform
 from maskgate.techniques.keyed import Normalizing
-from maskgate.values.buffers import hex_digests
 from maskgate.values.types import STRING, ValueType
 
 
@@ -37,4 +36,4 @@ class Hash(Normalizing):
         assert target.pepper is not None
         pepper = run.keys.pepper(target.pepper)
         key = derive(pepper, "hash", self.domain) if self.domain else pepper
-        return self.once_per_value(lambda texts: hex_digests(texts, partial(hmac_each, key)))
+        return self.once_per_value(partial(run.hashers.hex_hmacs, key))

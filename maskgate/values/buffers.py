@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
-BytesFunction = Callable[[list[bytes]], list[bytes]]
+from maskgate.crypto import PIECE
 
-_PIECE = 2048
+BytesFunction = Callable[[list[bytes]], list[bytes]]
 
 
 def to_bytes(texts: pa.Array) -> list[bytes]:
@@ -28,13 +28,18 @@ def map_bytes(texts: pa.Array, function: BytesFunction) -> pa.Array:
 def hex_digests(texts: pa.Array, digest_each: BytesFunction) -> pa.Array:
     """Digests of one length, as lower-case hex."""
     data = b"".join([binascii.hexlify(b"".join(digest_each(piece))) for piece in _pieces(texts)])
-    offsets = pa.arange(0, len(data) + 1, len(data) // len(texts)).cast(pa.int32())
-    return pa.StringArray.from_buffers(len(texts), offsets.buffers()[1], pa.py_buffer(data))
+    return equally_long(data, len(texts))
+
+
+def equally_long(data: bytes, count: int) -> pa.Array:
+    """So many ASCII texts, which lie end to end."""
+    offsets = pa.arange(0, len(data) + 1, len(data) // count).cast(pa.int32())
+    return pa.StringArray.from_buffers(count, offsets.buffers()[1], pa.py_buffer(data))
 
 
 def _pieces(texts: pa.Array) -> Iterator[list[bytes]]:
-    """Small enough for their Python objects to stay in the processor's cache."""
-    return (to_bytes(texts[at : at + _PIECE]) for at in range(0, len(texts), _PIECE))
+    values = texts.cast(pa.binary())
+    return (values[at : at + PIECE].to_pylist() for at in range(0, len(values), PIECE))
 
 
 def may_hold(texts: pa.Array, part: bytes) -> bool:

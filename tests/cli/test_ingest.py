@@ -3,7 +3,7 @@ import stat
 import pyarrow.parquet as pq
 import pytest
 
-from maskgate.cli.main import app, run
+from maskgate.cli.main import COMMANDS, run
 from tests.support.lakes import parquet_bytes
 
 
@@ -126,9 +126,7 @@ def test_wrong_usage_exits_2(workspace, ingest, arguments, problem):
     assert problem in result.text
 
 
-@pytest.mark.parametrize(
-    "command", [command.callback.__name__.replace("_", "-") for command in app.registered_commands]
-)
+@pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_explains_itself(command, capsys):
     assert run([command, "--help"]) == 0
     assert f"Usage: maskgate {command}" in capsys.readouterr().out
