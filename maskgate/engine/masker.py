@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from maskgate.engine import elements
+from maskgate.engine.csv_cells import DecimalMarks
 from maskgate.engine.faults import Faults
 from maskgate.engine.few_values import FewValues
 from maskgate.engine.guard import guard, without_failed
@@ -16,7 +17,7 @@ from maskgate.engine.own_values import own_values
 from maskgate.engine.source import Level, SourceBatch
 from maskgate.engine.subjects import identify
 from maskgate.engine.tally import Tally
-from maskgate.engine.typed import DecimalMarks, typed_values
+from maskgate.engine.typed import typed_values
 from maskgate.errors import Rejection
 from maskgate.policy.plan import SUBJECT_COLUMN, Column, Node, Policy
 from maskgate.techniques.base import Run, Treatment
