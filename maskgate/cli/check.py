@@ -101,7 +101,7 @@ def _try(policies: Policies, policy: Policy, file: Path, rows: int) -> Preview:
         naming(policy.dataset),
         progress_bar(f"Masking {file.name}") as lake.on_progress,
     ):
-        return preview(lake, policy, sample, folders, rows)
+        return preview(lake, policy, sample, folders, rows, file.suffix)
 
 
 def _show(policy: Policy, result: Preview, as_json: bool) -> None:

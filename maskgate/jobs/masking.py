@@ -32,7 +32,7 @@ class Occasion:
     delivery_id: str
     landed_at: datetime
     folders: Mapping[str, str | None] = field(default_factory=dict)
-    named_parquet: bool = False
+    extension: str = ""  # of the file's name
 
 
 def read_plan(policy: Policy, folders: Mapping[str, str | None]) -> ReadPlan:
@@ -66,7 +66,7 @@ def read_plan(policy: Policy, folders: Mapping[str, str | None]) -> ReadPlan:
 def open_source(
     file: BinaryIO, policy: Policy, occasion: Occasion, row_groups: range | None = None
 ) -> Reader:
-    if occasion.named_parquet:
+    if occasion.extension.lower() == ".parquet":
         check_is_parquet(file)
     return open_reader(file, read_plan(policy, occasion.folders), row_groups=row_groups)
 

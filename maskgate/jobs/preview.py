@@ -29,10 +29,15 @@ class Preview:
 
 
 def preview(
-    lake: Lake, policy: Policy, file: BinaryIO, folders: Mapping[str, str | None], rows: int
+    lake: Lake,
+    policy: Policy,
+    file: BinaryIO,
+    folders: Mapping[str, str | None],
+    rows: int,
+    extension: str = "",
 ) -> Preview:
     """Masks the whole file, as ingest would. Give it a lake to throw away, since keys are made there."""
-    occasion = Occasion(secrets.token_hex(12), lake.now(), folders)
+    occasion = Occasion(secrets.token_hex(12), lake.now(), folders, extension)
     reader = open_source(file, policy, occasion)
     masking = Masking(lake, policy, reader, occasion, lake.tombstones.read(None).subjects)
     before = after = None

@@ -90,3 +90,11 @@ def test_retiring_a_pepper_says_what_leaves_the_catalog(workspace, check):
     workspace.deliver("people/a.parquet", {"email": ["a"], "note": [""]})
     assert "catalog" not in workspace.policy("_settings", "peppers: [1, 2]").cli("check").text
     assert "email_v1 leave the catalog" in workspace.policy("_settings", "peppers: [2]").cli("check").text
+
+
+@pytest.mark.parametrize("content", [b"", b"email,note\na@example.com,fine\n"])
+def test_a_file_named_parquet_that_is_not_fails_the_check_as_it_would_ingest(workspace, check, content):
+    for command in ("check", "ingest"):
+        result = workspace.cli(command, workspace.file("sample.Parquet", content), "--dataset", "people")
+        assert result.code == 1
+        assert "is named .parquet, but is empty or not Parquet" in result.text

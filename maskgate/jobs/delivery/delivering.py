@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import PurePosixPath
 
 from maskgate.errors import Rejection
 from maskgate.jobs.delivery.arrivals import Arrival, hold, reject
@@ -53,7 +54,7 @@ def _attempt(
     lake.contracts.verify(policy)
     erased = lake.tombstones.of(policy)
     occasion = Occasion(
-        delivery_id, arrival.landed_at, arrival.route.folders, arrival.key.lower().endswith(".parquet")
+        delivery_id, arrival.landed_at, arrival.route.folders, PurePosixPath(arrival.key).suffix
     )
     attempt = Attempt(policy.dataset, occasion, attempt_name(erased.epoch), erased.subjects)
 
