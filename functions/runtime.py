@@ -25,9 +25,10 @@ from maskgate.jobs.scratch import process_folder
 from maskgate.policy.loader import load_policies
 from maskgate.policy.plan import Policies
 from maskgate.stores.secrets import SecretStore
-from maskgate.values.hashers import Hashers, usable_cores
+from maskgate.values.hashers import Hashers
 
 _SCRATCH = "maskgate-function"
+_MEGABYTES_PER_CORE = 1769
 
 
 class Runtime:
@@ -51,7 +52,9 @@ class Runtime:
 
     @contextmanager
     def lake(self, context: LambdaContext) -> Iterator[Lake]:
-        with _scratch_space(), Hashers(usable_cores()) as hashers:
+        # Lambda shows two cores even where it grants a fraction of one.
+        cores = round(int(context.memory_limit_in_mb) / _MEGABYTES_PER_CORE)
+        with _scratch_space(), Hashers(cores) as hashers:
             lake = Lake(
                 self._ports,
                 self.policies,

@@ -126,7 +126,8 @@ def job_function(
         handler=handler,
         role=role,
         timeout=Duration.minutes(minutes),
-        environment={"MASKGATE_DEPLOYMENT": deployment, **variables},
+        # The command line uses the same allocator, so its memory figures apply here.
+        environment={"MASKGATE_DEPLOYMENT": deployment, "ARROW_DEFAULT_MEMORY_POOL": "system", **variables},
         log_group=log_group,
         tracing=lambda_.Tracing.ACTIVE,
         **props,

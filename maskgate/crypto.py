@@ -7,10 +7,10 @@ the AES-256-GCM output, or the AES-SIV output. The associated data is those firs
 import binascii
 import os
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import repeat
+from itertools import chain, repeat
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
@@ -22,13 +22,13 @@ from maskgate.errors import DecryptionError
 
 FORMAT_VERSION = 1
 KEY_ID_BYTES = 16
+BLOCK = 32  # lengths within one block look alike
 PIECE = 2048  # values for one call: few enough for their Python objects to stay in the processor's cache
 _HEADER_BYTES = 2 + KEY_ID_BYTES
 _NONCE_BYTES = 12
 _TAG_BYTES = 16
-_BLOCK = 32  # lengths within one block look alike
 _MISPLACED = "the ciphertext was altered, or belongs to another column"
-_PADDING = [b"\x80" + bytes(_BLOCK - 1 - used) for used in range(_BLOCK)]
+_PADDING = [b"\x80" + bytes(BLOCK - 1 - used) for used in range(BLOCK)]
 
 
 def hmac_each(key: bytes, messages: Iterable[bytes]) -> list[bytes]:
@@ -40,6 +40,11 @@ def hmac_each(key: bytes, messages: Iterable[bytes]) -> list[bytes]:
         state.update(message)
         digests.append(state.finalize())
     return digests
+
+
+def hex_hmacs(key: bytes, messages: Iterable[bytes]) -> bytes:
+    """In lower case, end to end."""
+    return binascii.hexlify(b"".join(hmac_each(key, messages)))
 
 
 def labelled(*parts: str) -> bytes:
@@ -79,17 +84,25 @@ class Cipher:
         )
 
     def encrypt(self, plaintexts: Sequence[bytes]) -> list[bytes]:
-        """Each step takes all the values in turn, which is a fifth faster than each value through all the steps."""
-        count = len(plaintexts)
-        padded = [text + _PADDING[len(text) % _BLOCK] for text in plaintexts]
-        parts: list[Sequence[bytes]] = [[self._header] * count]
-        if isinstance(self._aead, AESSIV):
-            parts += [list(map(self._aead.encrypt, padded, repeat([self._associated])))]
-        else:
-            nonces = struct.unpack(f"{_NONCE_BYTES}s" * count, os.urandom(_NONCE_BYTES * count))
-            parts += [nonces, list(map(self._aead.encrypt, nonces, padded, repeat(self._associated)))]
         encode = binascii.b2a_base64
-        return [encode(record, newline=False) for record in map(b"".join, zip(*parts, strict=True))]
+        return [encode(raw, newline=False) for raw in map(b"".join, self._sealed(plaintexts))]
+
+    def encrypt_short(self, plaintexts: Sequence[bytes]) -> bytes:
+        """The ciphertexts end to end, all equally long. Each plaintext must be shorter than `BLOCK`.
+
+        Such a ciphertext is a multiple of three bytes, so the base64 of them all is that of each in turn.
+        """
+        return binascii.b2a_base64(b"".join(chain.from_iterable(self._sealed(plaintexts))), newline=False)
+
+    def _sealed(self, plaintexts: Sequence[bytes]) -> Iterator[tuple[bytes, ...]]:
+        """The parts of each ciphertext. One step at a time for all the values is faster than the reverse."""
+        padded = [text + _PADDING[len(text) % BLOCK] for text in plaintexts]
+        header, aead, count = repeat(self._header), self._aead, len(padded)
+        if isinstance(aead, AESSIV):
+            return zip(header, list(map(aead.encrypt, padded, repeat([self._associated]))), strict=False)
+        nonces = struct.unpack(f"{_NONCE_BYTES}s" * count, os.urandom(_NONCE_BYTES * count))
+        sealed = list(map(aead.encrypt, nonces, padded, repeat(self._associated)))
+        return zip(header, nonces, sealed, strict=False)
 
     def decrypt(self, ciphertext: "Ciphertext") -> bytes:
         body = ciphertext.body
@@ -114,7 +127,7 @@ class Ciphertext:
             raw = binascii.a2b_base64(text, strict_mode=True)
         except ValueError:
             raw = b""
-        if len(raw) < _HEADER_BYTES + _BLOCK + _TAG_BYTES:
+        if len(raw) < _HEADER_BYTES + BLOCK + _TAG_BYTES:
             raise DecryptionError("the value is not a whole maskgate ciphertext")
         if raw[0] != FORMAT_VERSION:
             raise DecryptionError("the ciphertext was altered, or written by a later release of maskgate")

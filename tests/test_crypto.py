@@ -115,3 +115,14 @@ def test_no_change_to_the_body_goes_unnoticed(scheme):
 def test_what_is_no_ciphertext_is_refused_before_any_key_is_used(text):
     with pytest.raises(DecryptionError):
         Ciphertext.parse(text, Scheme.FILE)
+
+
+@pytest.mark.parametrize("scheme", Scheme)
+@given(plaintexts=st.lists(st.binary(max_size=31), min_size=1))
+def test_short_values_encrypted_together_are_ordinary_ciphertexts(scheme, plaintexts):
+    cipher = Cipher(KEY, scheme, PLACE)
+    size = len(cipher.encrypt([b""])[0])
+    joined = cipher.encrypt_short(plaintexts).decode()
+    texts = [joined[at : at + size] for at in range(0, len(joined), size)]
+    assert [cipher.decrypt(Ciphertext.parse(text, scheme)) for text in texts] == plaintexts
+    assert len(set(texts)) == len(set(plaintexts) if scheme is Scheme.SHARED else plaintexts)

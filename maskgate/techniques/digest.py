@@ -1,11 +1,12 @@
 import hashlib
+from binascii import hexlify
 from typing import Literal
 
 from pydantic import Field
 
 from maskgate.techniques.base import Example, Run, Target, Transform
 from maskgate.techniques.keyed import Normalizing
-from maskgate.values.buffers import hex_digests
+from maskgate.values.buffers import map_equally_long
 from maskgate.values.types import STRING, ValueType
 
 
@@ -37,6 +38,8 @@ class Digest(Normalizing):
     def bind(self, target: Target, run: Run) -> Transform:
         salt = run.keys.salt(self.salt) if self.salt else b""
         start = getattr(hashlib, self.algorithm)
-        return self.once_per_value(
-            lambda texts: hex_digests(texts, lambda piece: [start(salt + text).digest() for text in piece])
-        )
+
+        def digests(piece: list[bytes]) -> bytes:
+            return hexlify(b"".join([start(salt + text).digest() for text in piece]))
+
+        return self.once_per_value(lambda texts: map_equally_long(texts, digests))

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field
 
-from maskgate.crypto import Cipher, Scheme, labelled
+from maskgate.crypto import BLOCK, Cipher, Scheme, labelled
 from maskgate.techniques.base import Example, Name, Rows, Run, Target, Technique, Transform, Treatment
 from maskgate.techniques.keyed import is_present, map_present
-from maskgate.values.buffers import from_ascii, map_bytes, to_bytes
+from maskgate.values.buffers import from_ascii, map_bytes, map_equally_long, to_bytes
 from maskgate.values.convert import failing
 from maskgate.values.distinct import OncePerValue
 from maskgate.values.nested import nullify
@@ -94,7 +94,12 @@ class Encrypt(Technique):
 
 
 def _under_one_key(values: pa.Array, cipher: Cipher) -> Outcome:
-    return Outcome(map_present(canonical_text(values), lambda texts: map_bytes(texts, cipher.encrypt)))
+    def encrypt(texts: pa.Array) -> pa.Array:
+        if pc.max(pc.binary_length(texts)).as_py() < BLOCK:
+            return map_equally_long(texts, cipher.encrypt_short)
+        return map_bytes(texts, cipher.encrypt)
+
+    return Outcome(map_present(canonical_text(values), encrypt))
 
 
 def _under_subject_keys(values: pa.Array, rows: Rows, run: Run, place: bytes) -> Outcome:

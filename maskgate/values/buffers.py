@@ -1,13 +1,11 @@
 """Moving values between Arrow and the bytes that cryptography works on."""
 
-import binascii
 from collections.abc import Callable, Iterator, Sequence
+from io import BytesIO
 
 import pyarrow as pa
 
 from maskgate.crypto import PIECE
-
-BytesFunction = Callable[[list[bytes]], list[bytes]]
 
 
 def to_bytes(texts: pa.Array) -> list[bytes]:
@@ -20,15 +18,16 @@ def from_ascii(texts: Sequence[bytes]) -> pa.Array:
     return pa.array(texts, pa.binary()).view(pa.string())
 
 
-def map_bytes(texts: pa.Array, function: BytesFunction) -> pa.Array:
+def map_bytes(texts: pa.Array, function: Callable[[list[bytes]], list[bytes]]) -> pa.Array:
     """Texts through a function that gives ASCII."""
     return pa.concat_arrays([from_ascii(function(piece)) for piece in _pieces(texts)])
 
 
-def hex_digests(texts: pa.Array, digest_each: BytesFunction) -> pa.Array:
-    """Digests of one length, as lower-case hex."""
-    data = b"".join([binascii.hexlify(b"".join(digest_each(piece))) for piece in _pieces(texts)])
-    return equally_long(data, len(texts))
+def map_equally_long(texts: pa.Array, function: Callable[[list[bytes]], bytes]) -> pa.Array:
+    """Texts through a function whose ASCII results all have one length, and lie end to end."""
+    results = BytesIO()
+    results.writelines(map(function, _pieces(texts)))
+    return equally_long(results.getvalue(), len(texts))
 
 
 def equally_long(data: bytes, count: int) -> pa.Array:

@@ -1,11 +1,10 @@
 """The process that `Hashers` starts. It loads nothing but `cryptography`, to start quickly and stay small."""
 
 import sys
-from binascii import hexlify
 from io import BytesIO
 from multiprocessing.connection import Connection
 
-from maskgate.crypto import PIECE, hmac_each
+from maskgate.crypto import PIECE, hex_hmacs
 
 
 def serve(connection: Connection) -> None:
@@ -14,7 +13,7 @@ def serve(connection: Connection) -> None:
         key, lengths, data = (connection.recv_bytes() for _ in range(3))
         read, sizes = BytesIO(data).read, memoryview(lengths).cast("i")
         pieces = (map(read, sizes[at : at + PIECE]) for at in range(0, len(sizes), PIECE))
-        connection.send_bytes(b"".join([hexlify(b"".join(hmac_each(key, piece))) for piece in pieces]))
+        connection.send_bytes(b"".join([hex_hmacs(key, piece) for piece in pieces]))
 
 
 if __name__ == "__main__":

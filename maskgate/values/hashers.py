@@ -15,8 +15,8 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from maskgate.crypto import hmac_each
-from maskgate.values.buffers import equally_long, hex_digests
+from maskgate.crypto import hex_hmacs
+from maskgate.values.buffers import equally_long, map_equally_long
 
 _MOST_CORES = 4  # with more, they would only wait for the reader and the writer
 _WORTH_STARTING = 150_000  # values hashed so far: they take about as long as a process does to start
@@ -46,7 +46,7 @@ class Hashers:
 
     def hex_hmacs(self, key: bytes, texts: pa.Array) -> pa.Array:
         """There must be some texts, and no nulls. A process that fails costs only time."""
-        here = partial(hex_digests, digest_each=partial(hmac_each, key))
+        here = partial(map_equally_long, function=partial(hex_hmacs, key))
         busy = self._take(len(texts))
         if not busy:
             return here(texts)

@@ -44,7 +44,7 @@ class Context:
     """What Lambda hands a handler."""
 
     function_name = "maskgate-test"
-    memory_limit_in_mb = 1769
+    memory_limit_in_mb = "3008"
     invoked_function_arn = f"arn:aws:lambda:us-east-1:{ACCOUNT}:function:maskgate-test"
     aws_request_id = "request"
     log_group_name = "/aws/lambda/maskgate-test"

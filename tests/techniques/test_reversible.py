@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from maskgate.errors import DecryptionError, Rejection, SecretError
 from maskgate.values.text import canonical_text
+from maskgate.values.types import STRING
 from tests.support.masking import MemoryLake
 from tests.support.typed_values import SCALAR_TYPES, typed_arrays
 
@@ -122,3 +123,10 @@ def test_a_structs_field_opens_as_a_column_of_its_own(memory, alias):
     text = policy(**{"customer.name": "mask: encrypt"})
     masked = memory.mask(text, {"id": [1], "customer": [{"name": "Ann"}]}).flatten()["customer.name"]
     assert memory.reveal(text, {alias: masked}, "customer.name")[alias].to_pylist() == ["Ann"]
+
+
+@pytest.mark.parametrize("key", ["file", "shared"])
+@pytest.mark.parametrize("longest", ["x" * 31, "x" * 32, "é" * 16, "x" * 96])
+def test_thousands_of_values_round_trip_on_either_side_of_one_block(key, longest):
+    values = [None, "", *(str(number) for number in range(4200)), longest]
+    round_trip(f"mask: encrypt, key: {key}", STRING, pa.array(values))

@@ -1,0 +1,35 @@
+"""Other processes, as Linux shows them."""
+
+import resource
+from contextlib import suppress
+from pathlib import Path
+
+
+def _status(process):
+    """From the state on: the third field of /proc/<pid>/stat."""
+    return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+
+
+def is_running(process):
+    try:
+        return _status(process)[0] != "Z"
+    except OSError:
+        return False
+
+
+def processor_ticks(process):
+    return sum(map(int, _status(process)[11:13]))
+
+
+def hashers_of(parent):
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_child = int(_status(folder.name)[1]) == parent
+            if is_child and b"maskgate.values.hasher\0" in (folder / "cmdline").read_bytes():
+                found.append(int(folder.name))
+    return sorted(found)
+
+
+def seconds_of_ended_children():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
