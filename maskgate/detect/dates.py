@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 
 Day = tuple[int, int, int]  # year, month and day. A year of two digits stays so.
+Days = frozenset[Day]
+_NO_DAYS: Days = frozenset()
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}"
@@ -24,22 +26,22 @@ _SPELLINGS = (
 _DATE = re.compile(rf"(?=[\dadfjmnos])(?<!\d)(?=((?:{'|'.join(_SPELLINGS)})(?!\d)))", re.IGNORECASE)
 
 
-def dates_in(text: str) -> Iterator[tuple[int, int, set[Day]]]:
+def dates_in(text: str) -> Iterator[tuple[int, int, Days]]:
     """Where each date lies, and the days it may mean."""
     for match in _DATE.finditer(text):
         yield *match.span(1), _readings(*filter(None, match.groups()[1:]))
 
 
-def days_of(value: str) -> set[Day]:
+def days_of(value: str) -> Days:
     """The days that a date or a timestamp may mean, with and without the century. Empty for other values."""
     match = _DATE.match(value.strip())
     if not match or (match[1].isdigit() and len(match[1]) < len("19620314")):
-        return set()
+        return _NO_DAYS
     days = _readings(*filter(None, match.groups()[1:]))
     return days | {(year % 100, month, day) for year, month, day in days}
 
 
-def _readings(*fields: str) -> set[Day]:
+def _readings(*fields: str) -> Days:
     first, second, third = fields
     orders = (
         [fields]
@@ -47,7 +49,7 @@ def _readings(*fields: str) -> set[Day]:
         else [(third, second, first), (third, first, second)]
     )
     days = {(int(year), _month(month), int(day)) for year, month, day in orders if day.isdigit()}
-    return {(year, month, day) for year, month, day in days if 1 <= month <= len(_MONTHS) and day}
+    return frozenset((year, month, day) for year, month, day in days if 1 <= month <= len(_MONTHS) and day)
 
 
 def _month(field: str) -> int:

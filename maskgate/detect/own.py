@@ -14,7 +14,7 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from maskgate.detect.dates import Day, dates_in, days_of
+from maskgate.detect.dates import Days, dates_in, days_of
 from maskgate.detect.spans import Claim, Span
 
 # Scripts written without spaces have no word boundaries, so each of their characters is a word.
@@ -46,35 +46,38 @@ class _Needle:
 
 
 def own_claims(texts: pa.Array, own: Sequence[tuple[str, pa.Array]]) -> Iterator[tuple[int, Claim]]:
-    """Each place where a row's text holds one of that row's values, with the row's position."""
-    needles_of = cache(_needles)  # for this call only: personal values must not outlive their delivery
-    days_in = cache(days_of)
+    """Each place where a row's text holds one of that row's values, with the row's position.
+
+    Few texts hold any, so a plain search for the letters, or for the year, comes before any closer look.
+    """
+    days_in = cache(days_of)  # for this call only: personal values must not outlive their delivery
     labels = [label for label, _ in own]
     rows = zip(texts.to_pylist(), *(values.to_pylist() for _, values in own), strict=True)
     for row, (text, *cells) in enumerate(rows):
         if not text:
             continue
         letters = _letters(text)
-        values = [
-            (label, value)
-            for label, cell in zip(labels, cells, strict=True)
-            for value in (cell if isinstance(cell, list) else (cell,))
-            if value
-        ]
-        present = [
-            (label, needle)
-            for label, value in values
-            for needle in needles_of(value, label)
-            if needle.letters in letters
-        ]
-        dated = [(label, days) for label, value in values if (days := days_in(value))]
+        present: list[tuple[str, _Needle]] = []
+        dated: list[tuple[str, Days]] = []
+        for label, cell in zip(labels, cells, strict=True):
+            for value in filter(None, cell if isinstance(cell, list) else (cell,)):
+                for words in _spellings(value, label):
+                    if _folded(words) in letters and (needle := _needle(words)):
+                        present.append((label, needle))
+                if (days := days_in(value)) and _may_have_year(text, days):
+                    dated.append((label, days))
         if present:
             yield from ((row, Claim(span, certain=False, named=True)) for span in _locate(text, present))
         if dated:
             yield from ((row, Claim(span, certain=False, named=True)) for span in _locate_days(text, dated))
 
 
-def _locate_days(text: str, dated: Sequence[tuple[str, set[Day]]]) -> Iterator[Span]:
+def _may_have_year(text: str, days: Days) -> bool:
+    """Other scripts have digits of their own."""
+    return not text.isascii() or any(f"{year:02}" in text for year, _, _ in days if year < _CENTURY)
+
+
+def _locate_days(text: str, dated: Sequence[tuple[str, Days]]) -> Iterator[Span]:
     for start, end, readings in dates_in(text):
         shortened = {(year % 100, month, day) for year, month, day in readings}
         for label, days in dated:
@@ -89,13 +92,19 @@ def _fold(word: str) -> str:
     return _ACCENTS.sub("", unicodedata.normalize("NFKD", word).casefold())
 
 
+def _folded(words: Sequence[str]) -> str:
+    joined = "".join(words)
+    return joined.lower() if joined.isascii() else "".join(map(_fold, words))
+
+
 def _letters(text: str) -> str:
     if text.isascii():
         return text.encode().translate(None, _NOT_ALPHANUMERIC).decode().lower()
-    return "".join(map(_fold, _WORD.findall(text)))
+    return _folded(_WORD.findall(text))
 
 
-def _needles(value: str, label: str) -> list[_Needle]:
+def _spellings(value: str, label: str) -> list[list[str]]:
+    """The runs of words that would give the value away: all of them, an id's number, each part of a name."""
     words = _WORD.findall(value)
     candidates = [words]
     if (number := _NUMBER_OF_ID.fullmatch(value)) and number[1] != value:
@@ -103,7 +112,7 @@ def _needles(value: str, label: str) -> list[_Needle]:
     if _is_name(value, words, label):
         candidates += [[word] for word in words if _fold(word) not in _PARTICLES]
         candidates += [part for part in map(_WORD.findall, value.split()) if len(part) > 1]  # O'Brien
-    return [needle for candidate in candidates if (needle := _needle(candidate))]
+    return candidates
 
 
 def _is_name(value: str, words: Sequence[str], label: str) -> bool:
