@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 
 from maskgate.crypto import DataKey, derive, hmac_each
 from maskgate.policy.plan import PERMANENT_SECRET, pepper_name
@@ -9,6 +10,7 @@ from maskgate.stores.keyring import Keyring
 from maskgate.stores.secrets import SecretStore
 
 IDENTITY_BYTES = 16
+_REMEMBERED_SUBJECTS = 100_000  # about 30 MB
 
 
 class DatasetKeys:
@@ -19,6 +21,7 @@ class DatasetKeys:
         self._dataset = dataset
         self._secrets = secrets
         self._domain_keys: dict[tuple[str, str], DataKey] = {}
+        self._subject_keys: dict[bytes, DataKey] = {}
 
     def pepper(self, version: int) -> bytes:
         return self._secrets[pepper_name(version)]
@@ -41,7 +44,15 @@ class DatasetKeys:
         return self._domain_keys[purpose, domain]
 
     def subject_keys(self, subjects: Sequence[bytes]) -> list[DataKey]:
-        return self.keyring.wrapped_keys(self.subject_locators(subjects), self._wrapping_key)
+        """Remembered, so that further columns and batches about the same people cost no table reads."""
+        known = self._subject_keys
+        if fresh := [subject for subject in subjects if subject not in known]:
+            keys = self.keyring.wrapped_keys(self.subject_locators(fresh), self._wrapping_key)
+            known.update(zip(fresh, keys, strict=True))
+        found = [known[subject] for subject in subjects]
+        if len(known) > _REMEMBERED_SUBJECTS:
+            self._subject_keys = dict(islice(zip(subjects, found, strict=True), _REMEMBERED_SUBJECTS))
+        return found
 
     def subject_locators(self, subjects: Sequence[bytes]) -> list[bytes]:
         return hmac_each(self.derived("subject-key", self._dataset), subjects)

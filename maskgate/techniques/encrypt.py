@@ -1,4 +1,6 @@
 from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -112,7 +114,13 @@ def _under_subject_keys(values: pa.Array, rows: Rows, run: Run, place: bytes) ->
     def encrypt(plaintexts: pa.Array) -> pa.Array:
         owners = rows.subjects().filter(present).dictionary_encode()
         keys = run.keys.subject_keys(owners.dictionary.to_pylist())
-        pairs = zip(owners.indices.to_pylist(), to_bytes(plaintexts), strict=True)
-        return from_ascii([Cipher(keys[at], Scheme.SUBJECT, place).encrypt([text])[0] for at, text in pairs])
+        by_owner = pc.sort_indices(owners.indices)
+        pairs = zip(
+            owners.indices.take(by_owner).to_pylist(), to_bytes(plaintexts.take(by_owner)), strict=True
+        )
+        ciphertexts: list[bytes] = []
+        for owner, theirs in groupby(pairs, itemgetter(0)):
+            ciphertexts += Cipher(keys[owner], Scheme.SUBJECT, place).encrypt([text for _, text in theirs])
+        return from_ascii(ciphertexts).take(pc.sort_indices(by_owner))
 
     return Outcome(map_present(texts, encrypt), failures)

@@ -1,4 +1,5 @@
 import base64
+from collections import Counter
 
 import pyarrow as pa
 import pytest
@@ -130,3 +131,27 @@ def test_a_structs_field_opens_as_a_column_of_its_own(memory, alias):
 def test_thousands_of_values_round_trip_on_either_side_of_one_block(key, longest):
     values = [None, "", *(str(number) for number in range(4200)), longest]
     round_trip(f"mask: encrypt, key: {key}", STRING, pa.array(values))
+
+
+@given(st.lists(st.tuples(st.integers(1, 5), st.none() | st.text(min_size=1)), min_size=1))
+def test_each_value_is_under_the_key_of_its_own_rows_subject(rows):
+    lake, text = MemoryLake(), policy(value="mask: encrypt, key: subject")
+
+    def key_ids(masked):
+        return [value and base64.b64decode(value)[2:18] for value in masked["value"].to_pylist()]
+
+    own = {person: key_ids(lake.mask(text, {"id": [person], "value": ["a"]}))[0] for person in range(1, 6)}
+    people, values = zip(*rows, strict=True)
+    masked = lake.mask(text, {"id": people, "value": pa.array(values, pa.string())})
+    assert key_ids(masked) == [value and own[person] for person, value in rows]
+    assert lake.reveal(text, masked, "value")["value"].to_pylist() == list(values)
+
+
+def test_a_subjects_key_is_read_once_in_a_delivery_and_anew_in_the_next(memory, monkeypatch):
+    text = policy(first="mask: encrypt, key: subject", second="mask: encrypt, key: subject")
+    batch = pa.record_batch({"id": [1, 2, 3], "first": ["a"] * 3, "second": ["b"] * 3})
+    asked, get = Counter(), memory.ports.keys.get
+    monkeypatch.setattr(memory.ports.keys, "get", lambda names: asked.update(names) or get(names))
+    for deliveries in (1, 2):
+        memory.mask(text, pa.Table.from_batches([batch] * 4))
+        assert list(asked.values()) == [deliveries] * 4  # three subjects, and the key that wraps theirs
