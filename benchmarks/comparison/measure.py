@@ -60,4 +60,5 @@ def measure(command):
 
 
 def medians(runs):
-    return {name: round(statistics.median(run[name] for run in runs), 3) for name in runs[0]}
+    """With the runs themselves, to show how much they differ."""
+    return {name: round(statistics.median(run[name] for run in runs), 3) for name in runs[0]} | {"runs": runs}

@@ -79,11 +79,17 @@ def _table(title, header, rows):
     return f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def _seconds(figures, name):
+    """The median, then the least and the most."""
+    runs = [run[name] for run in figures["runs"]]
+    return f"{figures[name]:.1f}" + (f" ({min(runs):.1f}–{max(runs):.1f})" if len(runs) > 1 else "")
+
+
 def _contenders(case, found):
     def row(name, figures):
-        wall = f"{figures['wall']:.1f}"
-        wall += f" ({figures['work']:.1f} less start-up)" if "work" in figures else ""
-        return NAMES[name], f"{figures['cpu']:.1f}", wall, f"{figures['megabytes']:,.0f}"
+        wall = _seconds(figures, "wall")
+        wall += f"; {_seconds(figures, 'work')} less start-up" if "work" in figures else ""
+        return NAMES[name], _seconds(figures, "cpu"), wall, f"{figures['megabytes']:,.0f}"
 
     any_one = next(iter(found.values()))
     return _table(
@@ -108,7 +114,7 @@ def markdown(results):
         sections += [_contenders(case, found) for case, found in results.get(part, {}).items()]
     for part, title in (("techniques", "Technique"), ("formats", "Format")):
         rows = [
-            (name, f"{one['rows']:,}", f"{one['cpu']:.1f}", f"{one['wall']:.1f}", _speed(one))
+            (name, f"{one['rows']:,}", _seconds(one, "cpu"), _seconds(one, "wall"), _speed(one))
             for name, one in results.get(part, {}).items()
         ]
         header = (title, "Rows", "CPU seconds", "Wall seconds", "Rows a second, less start-up")
@@ -122,7 +128,12 @@ def markdown(results):
     sections += [_table("Lambda compute", ("Input", "Per terabyte of input"), rows)] if rows else []
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
     runs = ", ".join(f"{part} {count}" for part, count in results["runs"].items())
-    return "\n".join([*sections, f"Medians on {results['machine']}, with {versions}. Runs: {runs}.\n"])
+    return "\n".join(
+        [
+            *sections,
+            f"Medians, with the range in brackets, on {results['machine']}, with {versions}. Runs: {runs}.\n",
+        ]
+    )
 
 
 def chart(results):
