@@ -1,0 +1,53 @@
+"""Samples for `init`, and a run of its draft."""
+
+import csv
+import io
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from ruamel.yaml import YAML
+
+from maskgate.jobs.draft import init
+from maskgate.jobs.ingest import ingest
+from maskgate.local.lake import open_lake
+from maskgate.local.throwaway import throwaway_lake
+from maskgate.policy.loader import load_policies
+
+
+def as_csv(**columns):
+    text = io.StringIO()
+    csv.writer(text).writerows([columns, *zip(*columns.values(), strict=True)])
+    return text.getvalue().encode()
+
+
+def as_json(*records):
+    return "\n".join(map(json.dumps, records)).encode()
+
+
+def as_parquet(**columns):
+    sink = io.BytesIO()
+    pq.write_table(pa.table(columns), sink)
+    return sink.getvalue()
+
+
+def init_then_ingest(tmp_path, content, dataset="sample", **options):
+    """The draft as plain YAML, its text, and the rows it publishes."""
+    path, _ = init(io.BytesIO(content), dataset, tmp_path / "policies", throwaway_lake, **options)
+    lake = open_lake(tmp_path / "lake", load_policies(tmp_path / "policies"))
+    lake.ports.landing.put(f"{dataset}/file", content)
+    delivery = ingest(lake, f"{dataset}/file")
+    assert (delivery.status, delivery.reason, delivery.errors, delivery.few_values) == (
+        "published",
+        None,
+        {},
+        (),
+    )
+    text = path.read_text(encoding="utf-8")
+    assert bool(delivery.unlisted) == ("unlisted" in text)
+    files = (tmp_path / "lake" / "raw" / dataset).rglob("*.parquet")
+    return (
+        YAML(typ="safe").load(text),
+        text,
+        [row for f in files for row in pq.ParquetFile(f).read().to_pylist()],
+    )
