@@ -1,11 +1,10 @@
 """`ingest`, `retry` and `sweep`."""
 
 import secrets
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache, partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Annotated
 
@@ -25,10 +24,12 @@ from maskgate.cli.options import (
 from maskgate.cli.output import print_json, progress_bar, say, wait_for, warn
 from maskgate.cli.status import describe, find_deliveries, warn_of_clear_history
 from maskgate.cli.uploads import Upload, uploads
+from maskgate.cli.workers import worker_pool
 from maskgate.errors import MaskgateError
 from maskgate.jobs import sweep as sweeping
 from maskgate.jobs.delivery.landing import route
 from maskgate.jobs.lake import Lake
+from maskgate.jobs.scratch import process_folder
 from maskgate.local.lake import open_lake
 from maskgate.policy.loader import load_policies
 from maskgate.ports import Task
@@ -66,7 +67,8 @@ def ingest(
             target.contracts.verify(target.policies[dataset])
             workers = min(jobs or _useful_workers(files), len(files))
             in_parallel = partial(_in_parallel, policies, lake or DEFAULT_LAKE, workers)
-            tickets = (in_parallel if workers > 1 else partial(_in_turn, target))(files, advance)
+            with _interruptible(target):
+                tickets = (in_parallel if workers > 1 else partial(_in_turn, target))(files, advance)
             sweeping.sweep(target)  # nothing else runs it on a local lake
         warn_of_clear_history(target, [target.policies[dataset]])
         answers = await_answers(target, tickets, wait, advance)
@@ -193,6 +195,21 @@ def _ingest_here(lake: Lake, upload: Upload) -> str:
     return ticket
 
 
+@contextmanager
+def _interruptible(lake: Lake) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        warn(
+            f"Stopped. {command('status')} shows what was published. Any file that was under way is still in "
+            "landing/, where a later sweep will ingest it unless you delete it."
+        )
+        raise
+    finally:
+        if lake.scratch:
+            process_folder(lake.scratch.parent)  # clears what stopped workers have left
+
+
 def _in_turn(lake: Lake, files: Sequence[Upload], advance: Callable[[float], None]) -> list[str]:
     tickets = []
     for done, upload in enumerate(files):
@@ -205,7 +222,7 @@ def _in_parallel(
     policies: Path, lake: Path, workers: int, files: Sequence[Upload], advance: Callable[[float], None]
 ) -> list[str]:
     tickets = []
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+    with worker_pool(workers) as pool:
         for ticket in pool.map(partial(_ingest_in_worker, policies, lake), files):
             tickets.append(ticket)
             advance(len(tickets) / len(files))

@@ -1,9 +1,13 @@
 """The local commands after a real SIGKILL, and the local sweep."""
 
+import os
 import signal
 import subprocess
 import sys
 
+import pytest
+
+from tests.support.processes import children_of, is_running, wait_until
 from tests.support.rig import PEOPLE, people
 
 # Each forked child runs the command, and is killed at its nth change to a file or table, in a copy of the lake.
@@ -88,3 +92,60 @@ def test_the_sweep_ingests_what_waits_and_says_what_failed(workspace):
     )
     assert workspace.query("SELECT n FROM numbers ORDER BY n") == [(1,), (2,)]
     assert workspace.cli("sweep").code == 0
+
+
+# Holds each worker in the middle of its first file, with temporary files open.
+GENERATOR = """
+import os, pathlib, sys, time
+
+def name(*_):
+    if "--multiprocessing-fork" in sys.orig_argv:
+        pathlib.Path(f"masking-{os.getpid()}").touch()
+        time.sleep(50)
+    return "Pat"
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
+@pytest.mark.parametrize(
+    ("stop", "code", "message"),
+    [
+        (lambda command, _: os.killpg(command, signal.SIGINT), 130, "Stopped."),
+        (lambda command, _: os.kill(command, signal.SIGTERM), 130, "Stopped."),
+        (lambda command, _: os.kill(command, signal.SIGKILL), -signal.SIGKILL, ""),
+        (lambda _, worker: os.kill(worker, signal.SIGKILL), 1, "with fewer --jobs"),
+    ],
+    ids=["Ctrl-C", "terminated", "killed", "a worker killed"],
+)
+def test_a_parallel_ingest_stops_whole_and_a_second_run_completes_it(
+    workspace, monkeypatch, stop, code, message
+):
+    monkeypatch.syspath_prepend(workspace.file("stalling.py", GENERATOR.encode()).parent)
+    workspace.policy(
+        "data", "columns:\n  n: {mask: keep, type: int}\n  name: {mask: fake, generator: 'stalling:name'}"
+    )
+    for number in range(5):
+        workspace.file(f"in/{number}.parquet", {"n": [number], "name": ["Ann"]})
+    arguments = ["ingest", str(workspace.folder / "in"), "--dataset", "data", "--jobs"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "maskgate", *arguments, "2"],
+        cwd=workspace.folder,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # a background job inherits it ignored
+    ) as command:
+        wait_until(lambda: len(list(workspace.folder.glob("masking-*"))) == 2)
+        children = children_of(command.pid)
+        stop(command.pid, children_of(command.pid, "--multiprocessing-fork")[0])
+        said = command.communicate(timeout=40)[1]
+    wait_until(lambda: not any(map(is_running, children)))
+    assert (command.returncode, message in said, "Traceback" in said) == (code, True, False)
+    assert workspace.files("data") == []
+    assert code < 0 or [folder.name for folder in (workspace.root / ".scratch").iterdir()] == [
+        str(command.pid)
+    ]
+    assert workspace.cli(*arguments, "1").code == 0
+    assert workspace.query("SELECT n FROM data ORDER BY n") == [(number,) for number in range(5)]

@@ -1,6 +1,7 @@
 """Other processes, as Linux shows them."""
 
 import resource
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,14 +22,25 @@ def processor_ticks(process):
     return sum(map(int, _status(process)[11:13]))
 
 
-def hashers_of(parent):
+def children_of(parent, argument=""):
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             is_child = int(_status(folder.name)[1]) == parent
-            if is_child and b"maskgate.values.hasher\0" in (folder / "cmdline").read_bytes():
+            if is_child and f"{argument}\0".encode() in (folder / "cmdline").read_bytes():
                 found.append(int(folder.name))
     return sorted(found)
+
+
+def hashers_of(parent):
+    return children_of(parent, "maskgate.values.hasher")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def seconds_of_ended_children():
