@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
 
 from maskgate.crypto import DataKey, derive, hmac_each
 from maskgate.policy.plan import PERMANENT_SECRET, pepper_name
@@ -46,13 +45,12 @@ class DatasetKeys:
     def subject_keys(self, subjects: Sequence[bytes]) -> list[DataKey]:
         """Remembered, so that further columns and batches about the same people cost no table reads."""
         known = self._subject_keys
+        if len(known) > _REMEMBERED_SUBJECTS:
+            known.clear()
         if fresh := [subject for subject in subjects if subject not in known]:
             keys = self.keyring.wrapped_keys(self.subject_locators(fresh), self._wrapping_key)
             known.update(zip(fresh, keys, strict=True))
-        found = [known[subject] for subject in subjects]
-        if len(known) > _REMEMBERED_SUBJECTS:
-            self._subject_keys = dict(islice(zip(subjects, found, strict=True), _REMEMBERED_SUBJECTS))
-        return found
+        return [known[subject] for subject in subjects]
 
     def subject_locators(self, subjects: Sequence[bytes]) -> list[bytes]:
         return hmac_each(self.derived("subject-key", self._dataset), subjects)

@@ -4,6 +4,7 @@
 semaphores, which Lambda lacks.
 """
 
+import logging
 import os
 import subprocess
 import sys
@@ -45,7 +46,7 @@ class Hashers:
             self._idle.pop().end()
 
     def hex_hmacs(self, key: bytes, texts: pa.Array) -> pa.Array:
-        """There must be some texts, and no nulls. A process that fails costs only time."""
+        """There must be some texts, and no nulls. A process that dies costs only time."""
         here = partial(map_equally_long, function=partial(hex_hmacs, key))
         busy = self._take(len(texts))
         if not busy:
@@ -74,10 +75,16 @@ class Hashers:
             return []
         while self._unstarted > 0:
             self._unstarted -= 1
-            with suppress(OSError):
+            try:
                 self._idle.append(_Process())
+            except OSError:
+                _warn("could not start")
         taken, self._idle = self._idle, []
         return taken
+
+
+def _warn(problem: str) -> None:
+    logging.getLogger(__name__).warning("A hashing process %s, so masking goes on without it.", problem)
 
 
 class _Process:
@@ -96,7 +103,7 @@ class _Process:
             )
 
     def ask(self, key: bytes, texts: pa.Array) -> None:
-        own = pa.concat_arrays([texts.cast(pa.string())])  # a slice shares its buffers with the rest
+        own = pa.concat_arrays([texts.cast(pa.binary())])  # a slice shares its buffers with the rest
         with suppress(OSError):
             self._connection.send_bytes(key)
             self._connection.send_bytes(pc.binary_length(own).buffers()[1], size=4 * len(own))
@@ -107,6 +114,7 @@ class _Process:
         try:
             return self._connection.recv_bytes()
         except (EOFError, OSError):
+            _warn("has died")
             return b""
 
     def end(self) -> None:

@@ -26,6 +26,8 @@ pq.write_table(pyarrow.csv.read_csv(io.BytesIO(b"a\\nx\\nx\\n")), file, compress
 assert pq.read_table(file).group_by("a").aggregate([("a", "count")])["a_count"].to_pylist() == [2]
 assert faker.Faker("de_DE").name() and stdnum.iban.is_valid("GB82WEST12345698765432")
 assert phonenumbers.parse("020 7946 0000", "GB").country_code == 44
+with maskgate.values.hashers.Hashers(2) as hashers:  # warns if its process does not work
+    hashers.hex_hmacs(b"key", pyarrow.repeat("a", 200_000))
 zoneinfo.reset_tzpath([])
 zoneinfo.ZoneInfo("Europe/London")
 for service in sys.argv[2:]:
@@ -84,4 +86,4 @@ def test_the_bundle_imports_by_itself(tmp_path, prod):
     services = granted - {"logs", "aws"}
     command = [sys.executable, "-I", "-S", "-c", SMOKE, tmp_path / "task", *services]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, "")

@@ -194,6 +194,7 @@ def test_the_functions_and_the_command_line_are_told_of_resources_that_exist(pro
         told = json.loads(function["Environment"]["Variables"]["MASKGATE_DEPLOYMENT"])
         assert told.items() <= json.loads(text).items()
         assert function["Architectures"] == ["arm64"]
+        assert function["Environment"]["Variables"]["ARROW_DEFAULT_MEMORY_POOL"] == "system"
 
 
 def test_lake_formation_is_set_up_in_order_and_without_bypass(prod):

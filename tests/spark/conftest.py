@@ -38,7 +38,16 @@ columns:
   note:   {mask: scrub}
   region: {mask: keep}
 """
-POLICIES = {"everything.yaml": EVERYTHING, **{f"{name}.yaml": PEOPLE for name in ("retried", "bad", "many")}}
+SEALED = """
+subject: {column: id, kind: person}
+columns:
+  n:    {mask: keep, type: bigint}
+  id:   {mask: hash, type: bigint}
+  iban: {mask: encrypt, key: subject}
+  note: {mask: encrypt}
+"""
+POLICIES = {"everything.yaml": EVERYTHING, "sealed.yaml": SEALED}
+POLICIES |= {f"{name}.yaml": PEOPLE for name in ("retried", "bad", "many")}
 
 
 @dataclass

@@ -1,9 +1,11 @@
 import hmac
+import io
 from datetime import date
 
 import pytest
 
 from maskgate.jobs.ingest import ingest
+from maskgate.jobs.reveal import Revealer
 from maskgate.jobs.spark import handover
 from maskgate.jobs.spark.backfill import backfill
 from maskgate.jobs.spark.scale_out import hold_unfinished
@@ -58,6 +60,19 @@ def test_spark_gives_the_rows_and_keys_that_the_function_gives(glue):
     )
     counts = "count(*), count(DISTINCT file), count(DISTINCT ticket), count(DISTINCT (ticket, id_v1))"
     assert glue.query("everything", f"SELECT {counts} FROM rows") == [(120, 3 * 2 + 2, 25, 25)]
+
+
+def test_tasks_agree_on_each_subjects_key_and_all_they_encrypt_is_revealed(glue):
+    source = {name: EVERYTHING[name] for name in ("n", "id", "iban", "note")}
+    hand_over(glue, "sealed/a", parquet_bytes(source, row_group_size=10))
+    assert not glue.run()["failed"], glue.log.read_text()
+    key_id = "from_base64(iban)[3:18]"
+    counts = f"count(DISTINCT file), count(DISTINCT {key_id}), count(DISTINCT (id_v1, {key_id}))"
+    assert glue.query("sealed", f"SELECT {counts} FROM rows") == [(3, 25, 25)]
+    ibans, notes = zip(*glue.query("sealed", "SELECT iban, note FROM rows ORDER BY n"), strict=True)
+    extract = io.BytesIO(parquet_bytes({"iban": ibans, "note": notes}))
+    [revealed] = Revealer(glue.function(), "sealed", ("iban", "note"), "a test").batches(extract)
+    assert revealed.to_pydict() == {"iban": source["iban"], "note": source["note"]}
 
 
 def test_a_retried_task_duplicates_nothing(glue):

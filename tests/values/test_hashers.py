@@ -3,7 +3,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pyarrow as pa
 import pytest
@@ -11,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from maskgate.values.hashers import Hashers
-from tests.support.processes import hashers_of, is_running, processor_ticks
+from tests.support.processes import hashers_of, is_running, processor_ticks, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at processes through /proc")
 
@@ -71,10 +70,11 @@ def test_a_process_that_is_killed_changes_no_key():
 
 
 @pytest.mark.parametrize("python", ["/no/such/python", "/bin/false"])
-def test_a_process_that_cannot_start_changes_no_key(monkeypatch, python):
+def test_a_process_that_cannot_start_changes_no_key(monkeypatch, caplog, python):
     monkeypatch.setattr(sys, "executable", python)
     with Hashers(2) as hashers:
         assert hashers.hex_hmacs(KEY, MANY).to_pylist() == expected(MANY)
+    assert ["masking goes on without it" in message for message in caplog.messages] == [True]
 
 
 def test_the_answer_to_an_interrupted_call_is_not_taken_for_the_next():
@@ -104,7 +104,4 @@ def test_the_pepper_does_not_outlive_a_command_that_is_killed():
         command.stdout.readline()
         [child] = hashers_of(command.pid)
         command.kill()
-    deadline = time.monotonic() + 60
-    while is_running(child):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    wait_until(lambda: not is_running(child))
