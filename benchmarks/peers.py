@@ -21,7 +21,7 @@ from benchmarks.comparison.measure import measure, medians
 
 PROJECT = Path(".venv/bin")
 FOLDER = Path("build/bench")
-PARTS = ("peers", "scale", "techniques", "formats", "import")
+PARTS = ("peers", "techniques", "formats", "import", "scale")
 FORMATS = {"Parquet": "parquet", "CSV": "csv", "CSV in gzip": "csv.gz", "JSON lines": "jsonl"}
 # The column's settings, the kind of value, and what `--rows` is divided by.
 TECHNIQUES = {

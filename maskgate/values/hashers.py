@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from maskgate.crypto import hex_hmacs
 from maskgate.values.buffers import equally_long, map_equally_long
 
-_MOST_CORES = 4  # with more, they would only wait for the reader and the writer
+_MOST_CORES = 3  # each costs 30 MB, and a further one would mostly wait for the reader and the writer
 _WORTH_STARTING = 150_000  # values hashed so far: they take about as long as a process does to start
 _WORTH_SHARING = 4096  # values
 

@@ -29,7 +29,7 @@ def started(cores):
     return hashers
 
 
-@pytest.mark.parametrize(("cores", "processes"), [(0, 0), (1, 0), (2, 1), (64, 3)])
+@pytest.mark.parametrize(("cores", "processes"), [(0, 0), (1, 0), (2, 1), (64, 2)])
 def test_each_further_core_takes_a_share_and_the_keys_are_the_same(cores, processes):
     with Hashers(cores) as hashers:
         assert hashers.hex_hmacs(KEY, MANY).to_pylist() == expected(MANY)
