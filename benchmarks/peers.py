@@ -133,7 +133,8 @@ def formats(options):
 
 def run_part(part, options):
     if part == "import":
-        command = [PROJECT / "python", "-c", "import functions.ingest"]
+        # Without the interpreter's shutdown, which is no part of a cold start.
+        command = [PROJECT / "python", "-c", "import functions.ingest, os; os._exit(0)"]
         return medians([measure(command) for _ in range(options.runs)])
     if part in ("techniques", "formats"):
         return dict((techniques if part == "techniques" else formats)(options))
