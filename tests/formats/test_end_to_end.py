@@ -137,7 +137,7 @@ def test_a_bad_file_is_held_and_none_of_it_shows_anywhere_else(tmp_path, reason,
     assert CANARY.lower().encode() not in shown.lower()
 
 
-@pytest.mark.parametrize("data", [b"", HEADER.encode(), b"[]", gzip.compress(b"")])
+@pytest.mark.parametrize("data", [b"", HEADER.encode(), b"[]", gzip.compress(b"", mtime=0)])
 def test_a_file_with_no_rows_is_published_as_nothing(tmp_path, data):
     assert published(tmp_path, PEOPLE, data) is None
 
