@@ -50,7 +50,8 @@ def own_claims(texts: pa.Array, own: Sequence[tuple[str, pa.Array]]) -> Iterator
 
     Few texts hold any, so a plain search for the letters, or for the year, comes before any closer look.
     """
-    days_in = cache(days_of)  # for this call only: personal values must not outlive their delivery
+    # For this call only: personal values must not outlive their delivery.
+    spellings_of, days_in = cache(_spellings), cache(days_of)
     labels = [label for label, _ in own]
     rows = zip(texts.to_pylist(), *(values.to_pylist() for _, values in own), strict=True)
     for row, (text, *cells) in enumerate(rows):
@@ -61,8 +62,8 @@ def own_claims(texts: pa.Array, own: Sequence[tuple[str, pa.Array]]) -> Iterator
         dated: list[tuple[str, Days]] = []
         for label, cell in zip(labels, cells, strict=True):
             for value in filter(None, cell if isinstance(cell, list) else (cell,)):
-                for words in _spellings(value, label):
-                    if _folded(words) in letters and (needle := _needle(words)):
+                for folded, words in spellings_of(value, label):
+                    if folded in letters and (needle := _needle(words)):
                         present.append((label, needle))
                 if (days := days_in(value)) and _may_have_year(text, days):
                     dated.append((label, days))
@@ -103,8 +104,11 @@ def _letters(text: str) -> str:
     return _folded(_WORD.findall(text))
 
 
-def _spellings(value: str, label: str) -> list[list[str]]:
-    """The runs of words that would give the value away: all of them, an id's number, each part of a name."""
+def _spellings(value: str, label: str) -> list[tuple[str, list[str]]]:
+    """The runs of words that would give the value away, folded and as written.
+
+    They are all its words, an id's number, and each part of a name.
+    """
     words = _WORD.findall(value)
     candidates = [words]
     if (number := _NUMBER_OF_ID.fullmatch(value)) and number[1] != value:
@@ -112,7 +116,7 @@ def _spellings(value: str, label: str) -> list[list[str]]:
     if _is_name(value, words, label):
         candidates += [[word] for word in words if _fold(word) not in _PARTICLES]
         candidates += [part for part in map(_WORD.findall, value.split()) if len(part) > 1]  # O'Brien
-    return candidates
+    return [(_folded(candidate), candidate) for candidate in candidates]
 
 
 def _is_name(value: str, words: Sequence[str], label: str) -> bool:
